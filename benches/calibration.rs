@@ -93,7 +93,7 @@ fn against_more_work(supplier: &dyn Supplier) -> Result<Verdicts> {
     let compile =
         |unit| supplier.supply(&Job { unit, arch, route: Route::Cubin }).image.map_err(|failure| anyhow!(failure.log));
     let source = Source::Text { file_name: "busy.cu".into(), text: BUSY_KERNEL.into() };
-    let (support, busy) = (compile(support_unit())?, compile(Unit { name: "busy".into(), source, flags: Vec::new() })?);
+    let (support, busy) = (compile(support_unit())?, compile(Unit::new("busy", source, Vec::new()))?);
     let buffers = [Buffer::scratch("sink", 1024)];
     let mut staged = gpu.stage(&buffers);
     let mut compare = |steps: [f64; 2], seed| {

@@ -3,15 +3,14 @@
 //!
 //! It names each case whose output ever changes, and fails if there is one. `cuprobe check` says whether that output is right.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
-use cuprobe::compile::{Job, Request, Route};
-use cuprobe::gpu::{Gpu, Program};
+use anyhow::{Context, Result, ensure};
+use cuprobe::compile::{Request, Route};
+use cuprobe::gpu::Gpu;
 use cuprobe::probes::{Suite, Target};
-use cuprobe::run::{Carried, Selection};
+use cuprobe::run::{Builds, Carried, Selection, Variant};
 use cuprobe::toolchain::Arch;
 use itertools::Itertools;
 
@@ -22,21 +21,15 @@ fn main() -> Result<()> {
     let patience = Duration::try_from_secs_f64(words.next().context(USAGE)?.parse()?)?;
     let selection = Selection::new(&words.collect_vec(), &[Suite::Check], &[], &Carried::default())?;
     let supplier = Request::default().resolve()?.suppliers.pop().context("there is no working toolkit")?;
+    let (builds, variant) = (Builds::new(&[supplier]), Variant { supplier: 0, arch, route: Route::Cubin });
     let mut gpu = Gpu::open(0)?;
     let device = gpu.device().clone();
-    let (mut images, mut all_runs, mut racy) = (BTreeMap::new(), 0, 0);
+    let (mut all_runs, mut racy) = (0, 0);
     for case in selection.cases.iter().filter(|case| case.deterministic()) {
         let (Ok(units), Ok(launches)) = (case.units(arch), case.launches(Target { arch, device: &device })) else {
             continue;
         };
-        for unit in units {
-            if !images.contains_key(&unit.name) && launches.iter().any(|launch| launch.unit == unit.name) {
-                let compiled = supplier.supply(&Job { unit: unit.clone(), arch, route: Route::Cubin });
-                images.insert(unit.name, compiled.image.map_err(|failure| anyhow!(failure.log))?);
-            }
-        }
-        let own = launches.iter().map(|launch| (launch.unit.clone(), images[&launch.unit].clone())).collect();
-        let (program, workload) = (Program { images: own, launches }, case.workload(1, &device));
+        let (program, workload) = (builds.program(variant, &units, launches)?, case.workload(1, &device));
         let mut staged = gpu.stage(&workload.buffers);
         let mut last = staged.run(&program)?.outputs;
         let (started, mut runs, mut changes) = (Instant::now(), 0, 0);

@@ -4,13 +4,12 @@
 //! It prints one line for each tiling, with its microseconds and its estimated cycles.
 //! The results are not verified: `cuprobe bench` does that for the chosen one.
 
-use std::collections::BTreeMap;
-
 use anyhow::{Context, Result, anyhow};
-use cuprobe::compile::{Job, Request, Route};
-use cuprobe::gpu::{Contender, Gpu, Program};
+use cuprobe::compile::{Request, Route};
+use cuprobe::gpu::{Contender, Gpu};
 use cuprobe::probes::int8_gemm::{Spec, Tiling, estimate, launches};
 use cuprobe::probes::{Case, Target};
+use cuprobe::run::{Builds, Variant};
 use cuprobe::timing::roofline::support_unit;
 use cuprobe::toolchain::Arch;
 use itertools::Itertools;
@@ -21,26 +20,19 @@ fn main() -> Result<()> {
     let mut words = std::env::args().skip(1).filter(|word| word != "--bench");
     let arch: Arch = words.next().and_then(|word| word.parse().ok()).context("name an architecture, then cases")?;
     let supplier = Request::default().resolve()?.suppliers.pop().context("there is no working toolkit")?;
-    let compile =
-        |unit| supplier.supply(&Job { unit, arch, route: Route::Cubin }).image.map_err(|failure| anyhow!(failure.log));
+    let (builds, variant) = (Builds::new(&[supplier]), Variant { supplier: 0, arch, route: Route::Cubin });
     let mut gpu = Gpu::open(0)?;
-    let (device, support) = (gpu.device().clone(), compile(support_unit())?);
+    let (device, support) = (gpu.device().clone(), builds.image(variant, &support_unit())?);
     let target = Target { arch, device: &device };
-    let mut images = BTreeMap::new();
     for id in words {
         let spec = Spec::parse(&id).with_context(|| format!("{id} is no GEMM"))?;
-        for unit in spec.units(arch).map_err(|skip| anyhow!(skip.0))? {
-            if !images.contains_key(&unit.name) {
-                images.insert(unit.name.clone(), compile(unit)?);
-            }
-        }
+        let units = spec.units(arch).map_err(|skip| anyhow!(skip.0))?;
         let workload = spec.workload(1, &device);
         let mut staged = gpu.stage(&workload.buffers);
         let chosen = Tiling::choose(&spec, target);
         for tiling in Tiling::candidates(&spec, target) {
-            let launches = launches(&spec, &tiling);
-            let images = launches.iter().map(|launch| (launch.unit.clone(), images[&launch.unit].clone())).collect();
-            staged.prepare_timing(&[Contender::Probe(&Program { images, launches })], &support, false)?;
+            let program = builds.program(variant, &units, launches(&spec, &tiling))?;
+            staged.prepare_timing(&[Contender::Probe(&program)], &support, false)?;
             let times = staged.sample(&[0; ROUNDS])?.microseconds.into_iter().sorted_by(f64::total_cmp).collect_vec();
             let (median, predicted) = (times[ROUNDS / 2], estimate(&tiling, &spec, &device));
             let mark = if chosen == Some(tiling) { "chosen" } else { "other" };

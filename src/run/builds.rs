@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use anyhow::{Result, anyhow};
 use itertools::Itertools;
 
 use super::{Progress, Variant, cores, in_parallel};
-use crate::compile::{Compiled, Failure, FailureKind, Identity, Job, Supplier, Unit};
+use crate::compile::{Compiled, Failure, FailureKind, Identity, Image, Job, Supplier, Unit};
+use crate::gpu::Program;
+use crate::plan::Launch;
 use crate::report::{CompileRecord, Finding, Report};
 use crate::{diagnose, os};
 
@@ -42,6 +45,18 @@ impl Builds {
             (job, Arc::new(compiled))
         };
         slot.get_or_init(make).1.clone()
+    }
+
+    /// The unit's code, or the compiler's words.
+    pub fn image(&self, variant: Variant, unit: &Unit) -> Result<Image> {
+        self.get(variant, unit).image.clone().map_err(|failure| anyhow!(failure.log))
+    }
+
+    /// The launches, with the code of those `units` that they name.
+    pub fn program(&self, variant: Variant, units: &[Unit], launches: Vec<Launch>) -> Result<Program> {
+        let named = units.iter().filter(|unit| launches.iter().any(|launch| launch.unit == unit.name));
+        let images = named.map(|unit| Ok((unit.name.clone(), self.image(variant, unit)?))).collect::<Result<_>>()?;
+        Ok(Program { images, launches })
     }
 
     pub fn make_all(&self, jobs: &[(Variant, Unit)], progress: &dyn Progress) {
