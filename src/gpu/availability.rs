@@ -18,6 +18,8 @@ pub enum Obstacle {
     Hidden,
     /// Full, or held by another process.
     Busy,
+    /// An interrupt kills the worker as it starts, which says nothing about the driver.
+    Interrupted,
     /// The only obstacle that fails a run.
     BrokenDriver,
 }
@@ -36,6 +38,9 @@ pub struct Unavailable {
 
 impl Unavailable {
     pub(super) fn here(refusal: Refusal) -> Self {
+        if crate::os::interrupted() {
+            return Self { obstacle: Obstacle::Interrupted, message: "interrupted".into(), code: None, library: None };
+        }
         let hider = ["CUDA_VISIBLE_DEVICES", "SLURM_JOB_ID"]
             .iter()
             .find_map(|name| Some(format!("{name}={}", std::env::var(name).ok()?)));

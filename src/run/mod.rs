@@ -131,7 +131,6 @@ pub fn run(
 /// An unusable driver is a finding. Any other obstacle leaves the run incomplete.
 pub(crate) fn note_unavailable(unavailable: &Unavailable, report: &mut Report) {
     match unavailable.obstacle {
-        _ if os::interrupted() => {}
         Obstacle::BrokenDriver => {
             let unknown =
                 Finding { cause: "driver-unusable".into(), fix: "Run `cuprobe doctor`.".into(), ..Finding::default() };
