@@ -130,20 +130,20 @@ fn default_arch(lineup: &Lineup, gpu: Option<&Gpu>) -> Arch {
 
 impl Cell {
     fn new(build: Build, variant: Variant, mut result: CaseResult, station: &Station, units: &[Unit]) -> Self {
-        let fails_on = |route| {
+        let failure_on = |route| {
             let made = units.iter().map(|unit| station.builds.get(Variant { route, ..variant }, unit));
-            made.into_iter().any(|made| made.image.as_ref().is_err_and(|it| it.kind != FailureKind::Unavailable))
+            made.filter_map(|made| Some(made.image.as_ref().err()?.kind)).find(|&kind| kind != FailureKind::Unavailable)
         };
         // What is on record about an erratum must not colour the evidence.
         if result.outcome == Outcome::KnownDefect {
-            result.outcome = if fails_on(Route::Cubin) { Outcome::CompileError } else { Outcome::Wrong };
+            result.outcome = failure_on(Route::Cubin).map_or(Outcome::Wrong, Outcome::from);
         }
         (result.defect, result.rerun) = (None, None);
         result.flags.extend(build.label.level_flags());
         let state = match result.outcome {
             Outcome::Skipped => None,
             Outcome::Pass | Outcome::Compiled => Some(State::Right),
-            _ if fails_on(Route::Ptx) => Some(State::NoPtx),
+            _ if failure_on(Route::Ptx).is_some() => Some(State::NoPtx),
             _ => Some(State::Bad),
         };
         Self { build, variant, result, state }

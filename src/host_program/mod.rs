@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use crate::compile::{FailureKind, Supplier};
+use crate::compile::Supplier;
 use crate::gpu::Device;
 use crate::os::{self, Ending, Finished, Process};
 use crate::report::{CaseResult, Finding, Outcome, Report};
@@ -21,16 +21,6 @@ use crate::toolchain::{Arch, Version};
 /// How much of each end of a program's output a result quotes.
 const QUOTED_LINES: usize = 12;
 const QUOTED_LINE_CHARS: usize = 400;
-
-impl From<FailureKind> for Outcome {
-    fn from(kind: FailureKind) -> Self {
-        match kind {
-            FailureKind::Error | FailureKind::Crash => Self::CompileError,
-            FailureKind::Timeout => Self::Timeout,
-            FailureKind::Unavailable => Self::Skipped,
-        }
-    }
-}
 
 /// The first and last lines of a log.
 pub fn excerpt(log: &str) -> String {

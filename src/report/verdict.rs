@@ -10,6 +10,7 @@ use super::hosts;
 use super::place::Place;
 use super::words::{count, some_of};
 use super::{CaseResult, Change, Interval, Outcome, Report, SCHEMA, Verdict};
+use crate::compile::FailureKind;
 
 /// An `unsure` timing whose interval reaches this ratio leaves the run incomplete.
 const SLOWDOWN_THAT_MATTERS: f64 = 1.05;
@@ -43,6 +44,16 @@ impl Verdict {
             Self::Fail => 1,
             Self::Incomplete => 3,
         })
+    }
+}
+
+impl From<FailureKind> for Outcome {
+    fn from(kind: FailureKind) -> Self {
+        match kind {
+            FailureKind::Error | FailureKind::Crash => Self::CompileError,
+            FailureKind::Timeout => Self::Timeout,
+            FailureKind::Unavailable => Self::Skipped,
+        }
     }
 }
 

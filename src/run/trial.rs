@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::judge::Judge;
 use super::{Station, Variant};
-use crate::compile::{Compiled, Failure, FailureKind, Route};
+use crate::compile::{Compiled, Failure, Route};
 use crate::gpu::{Device, Fault, Launched, Program};
 use crate::os;
 use crate::plan::{Arg, Launch};
@@ -34,11 +34,7 @@ impl From<Skip> for Setback {
 
 impl From<&Failure> for Setback {
     fn from(Failure { kind, log }: &Failure) -> Self {
-        match kind {
-            FailureKind::Error | FailureKind::Crash => Self::Ended(Outcome::CompileError, log.clone()),
-            FailureKind::Timeout => Self::Ended(Outcome::Timeout, log.clone()),
-            FailureKind::Unavailable => Self::Ended(Outcome::Skipped, log.clone()),
-        }
+        Self::Ended((*kind).into(), log.clone())
     }
 }
 
