@@ -20,7 +20,7 @@ Examples:
   cuprobe check --compile-only --compile-commands build/compile_commands.json --toolkit 12.8 --toolkit 13.2
   cuprobe check --bundle probes.tar.zst --device all --json '{host}-{gpu}.json'")]
 pub struct Args {
-    /// Add the larger cases, where they fit
+    /// Add the larger cases where they fit, the errata's workarounds, and the errata that hang a compiler
     #[arg(long)]
     full: bool,
     #[command(flatten)]
@@ -44,7 +44,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return args.output.finish(project.replay(&args.toolkits.resolve()?, &args.probes.arch)?);
     }
     let toolkits = args.toolkits.resolve()?;
-    let suites: &[Suite] = if args.full { &[Suite::Check, Suite::Full] } else { &[Suite::Check] };
+    let suites: &[Suite] = if args.full { &[Suite::Check, Suite::Full, Suite::Hangs] } else { &[Suite::Check] };
     let (for_link, probes): (Vec<_>, Vec<_>) = args.probes.probe.iter().cloned().partition(|it| link::is_named_by(it));
     let only_link = probes.is_empty() && !for_link.is_empty();
     let carried = Carried::of(toolkits.bundle.as_ref())?;

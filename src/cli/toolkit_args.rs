@@ -28,7 +28,7 @@ pub struct ToolkitArgs {
     /// Take the built-in kernels' sources from this copy of the `kernels` folder
     #[arg(long, value_name = "DIR")]
     pub kernels: Option<PathBuf>,
-    /// Give up on a compiler stage after this long [default: 600]
+    /// Give up on a compiler stage after this long [default: a manifest's `compile_timeout`, or 600]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u64).range(1..))]
     pub compile_timeout: Option<u64>,
 }

@@ -276,7 +276,7 @@ impl<'a> Attempt<'a> {
     pub fn execute(&self, process: Process, scratch: &Path) -> Result<Finished, Failure> {
         let workshop = &self.compiler.workshop;
         workshop
-            .run(process, self.once.unwrap_or(workshop.deadline))
+            .run(process, self.once.unwrap_or(workshop.deadline_of(&self.job.unit)))
             .map_err(|failure| Failure { log: failure.log.replace(&format!("{}/", scratch.display()), ""), ..failure })
     }
 }

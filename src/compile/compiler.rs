@@ -128,9 +128,8 @@ impl Supplier for Compiler {
 
     fn canary(&self, arch: Arch) -> Option<Compiled> {
         let source = Source::Text { file_name: "canary.cu".to_owned(), text: CANARY.into() };
-        let unit = Unit { name: "canary".to_owned(), source, flags: Vec::new() };
-        let job = Job { unit, arch, route: Route::Cubin };
-        self.nvcc.is_some().then(|| self.supply_once(&job, self.workshop.deadline))
+        let job = Job { unit: Unit::new("canary", source, Vec::new()), arch, route: Route::Cubin };
+        self.nvcc.is_some().then(|| self.supply_once(&job, self.workshop.deadline_of(&job.unit)))
     }
 
     fn compiler(&self) -> Option<&Compiler> {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,12 +17,18 @@ pub struct Unit {
     pub source: Source,
     /// nvcc flags. With `-arch=compute_N` the front end targets that, and the PTX is lowered to the job's architecture.
     pub flags: Vec<String>,
+    /// How long one stage may take, unless the run says otherwise.
+    pub deadline: Option<Duration>,
 }
 
 impl Unit {
+    pub fn new(name: impl Into<String>, source: Source, flags: Vec<String>) -> Self {
+        Self { name: name.into(), source, flags, deadline: None }
+    }
+
     /// A file under `kernels/`, such as `attention/mma_d64.cu`, named by that path.
     pub fn builtin(path: &str) -> Self {
-        Self { name: path.to_owned(), source: Source::Builtin(path.to_owned()), flags: Vec::new() }
+        Self::new(path, Source::Builtin(path.to_owned()), Vec::new())
     }
 }
 
@@ -173,7 +180,7 @@ pub trait Supplier: Send + Sync {
     fn supply(&self, job: &Job) -> Compiled;
 
     /// For throw-away code: it bypasses the cache, gathers no code facts and gives each stage this deadline.
-    fn supply_once(&self, job: &Job, _deadline: std::time::Duration) -> Compiled {
+    fn supply_once(&self, job: &Job, _deadline: Duration) -> Compiled {
         self.supply(job)
     }
 

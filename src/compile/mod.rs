@@ -34,7 +34,7 @@ pub use selection::{Request, Toolkits};
 pub use slots::{default_jobs, in_parallel};
 pub use sources::{Kernels, builtin_units, default_archs};
 pub use store::{Recorder, Store};
-pub use workshop::{DEFAULT_DEADLINE, Workshop, classify};
+pub use workshop::{Workshop, classify};
 
 /// The guarded maps stay whole even if a thread panics while it holds one.
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -57,7 +57,7 @@ impl Request {
     pub fn resolve(&self) -> Result<Toolkits> {
         let jobs = self.jobs.unwrap_or_else(default_jobs);
         let mut workshop = Workshop::standard(jobs);
-        workshop.deadline = self.deadline.unwrap_or(workshop.deadline);
+        workshop.deadline = self.deadline;
         let mut warnings = Vec::new();
         if let Some(folder) = &self.kernels {
             workshop.kernels = kernels_in(folder)?;

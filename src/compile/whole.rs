@@ -36,7 +36,7 @@ impl Compiler {
         if self.ptxas.is_some() {
             return Err(Failure::unavailable("a project's files are compiled by nvcc alone, with its own ptxas"));
         }
-        let unit = Unit { name: String::new(), source: Source::File(file.to_owned()), flags: flags.to_vec() };
+        let unit = Unit::new("", Source::File(file.to_owned()), flags.to_vec());
         // The flags choose the architectures, so the job's own is never read.
         let job = Job { unit, arch: Arch::SM_87, route: Route::Cubin };
         let mut attempt = Attempt::new(self, &job, None)?;

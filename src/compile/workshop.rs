@@ -8,16 +8,17 @@ use regex::Regex;
 use super::cache::Cache;
 use super::slots::Slots;
 use super::sources::{FileHashes, Kernels};
-use super::{Failure, FailureKind};
+use super::{Failure, FailureKind, Unit};
 use crate::os::{Ending, Finished, Process};
 
 /// How long one stage of a compile may take.
-pub const DEFAULT_DEADLINE: Duration = Duration::from_secs(600);
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(600);
 
 pub struct Workshop {
     pub cache: Cache,
     pub kernels: Kernels,
-    pub deadline: Duration,
+    /// The deadline of every stage, where the user gave one.
+    pub deadline: Option<Duration>,
     /// How many compilers run at once.
     pub jobs: usize,
     pub(super) hashes: FileHashes,
@@ -26,14 +27,11 @@ pub struct Workshop {
 
 impl Workshop {
     pub fn new(cache: Cache, kernels: Kernels, jobs: usize) -> Self {
-        Self {
-            cache,
-            kernels,
-            jobs,
-            deadline: DEFAULT_DEADLINE,
-            hashes: FileHashes::default(),
-            slots: Slots::new(jobs),
-        }
+        Self { cache, kernels, jobs, deadline: None, hashes: FileHashes::default(), slots: Slots::new(jobs) }
+    }
+
+    pub fn deadline_of(&self, unit: &Unit) -> Duration {
+        self.deadline.or(unit.deadline).unwrap_or(DEFAULT_DEADLINE)
     }
 
     /// Runs a compiler once a job slot is free.

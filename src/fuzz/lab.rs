@@ -26,7 +26,8 @@ const MAX_REFUSALS: usize = 10;
 pub enum Symptom {
     Wrong,
     CompilerCrash,
-    CompilerHang,
+    /// With the deadline that it overran.
+    CompilerHang(Duration),
     KernelCrash,
     KernelHang,
 }
@@ -121,7 +122,7 @@ impl Lab<'_> {
                     .try_for_each(|part| self.compile(&format!("{name}/{}", part.start), &specimens[part], trials));
             }
             FailureKind::Crash => Trial::failed(Symptom::CompilerCrash, failure.log),
-            FailureKind::Timeout => Trial::failed(Symptom::CompilerHang, failure.log),
+            FailureKind::Timeout => Trial::failed(Symptom::CompilerHang(deadline), failure.log),
             FailureKind::Error
                 if trials.iter().filter(|trial| matches!(trial, Trial::Refused(_))).count() >= MAX_REFUSALS =>
             {

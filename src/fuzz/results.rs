@@ -28,7 +28,7 @@ fn outcome(symptom: Symptom) -> Outcome {
         Symptom::Wrong => Outcome::Wrong,
         Symptom::CompilerCrash => Outcome::CompileError,
         Symptom::KernelCrash => Outcome::Crash,
-        Symptom::CompilerHang | Symptom::KernelHang => Outcome::Timeout,
+        Symptom::CompilerHang(_) | Symptom::KernelHang => Outcome::Timeout,
     }
 }
 

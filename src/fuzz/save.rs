@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::lab::Symptom;
 use super::print::{self, Parameter};
 use super::program::Output;
 use super::reduce::Suspect;
@@ -58,6 +59,9 @@ fn manifest(name: &str, suspect: &Suspect, remarks: &str) -> String {
     }
     if let Some(arch @ 1..) = program.ops().map(|op| op.min_arch).max() {
         text += &format!("min_arch = \"sm_{arch}\"\n");
+    }
+    if let Symptom::CompilerHang(deadline) = suspect.failure.symptom {
+        text += &format!("compile_timeout = {}\n", deadline.as_secs_f64());
     }
     for parameter in print::parameters(program, 1) {
         text += "\n[[arg]]\n";

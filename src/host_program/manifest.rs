@@ -77,9 +77,7 @@ fn steps(
     timeout: Option<Spanned<f64>>,
     usual: f64,
 ) -> Result<Steps> {
-    let timeout = timeout.unwrap_or(Spanned::new(0..0, usual));
-    let deadline = Duration::try_from_secs_f64(*timeout.get_ref()).ok().filter(|deadline| !deadline.is_zero());
-    let deadline = deadline.ok_or_else(|| document.error(timeout.span(), "expected a number of seconds above zero"))?;
+    let deadline = document.deadline(&timeout.unwrap_or(Spanned::new(0..0, usual)))?;
     let Some(key) = key else { return Ok(Steps { commands: Vec::new(), deadline }) };
     let span = key.span();
     let commands = match key.into_inner() {

@@ -95,6 +95,8 @@ pub enum Suite {
     Check,
     /// The larger cases that `check --full` adds.
     Full,
+    /// The cases that wait for a compiler's deadline. `check --full` adds them, and `pack` takes them only by name.
+    Hangs,
     /// What `bench` times by default.
     Bench,
 }

@@ -154,7 +154,7 @@ fn matching(pattern: &str, known: &Cases, may_look_further: bool) -> Result<Case
     }
     let mut cases = known.iter().filter(|case| matches(case)).cloned().collect_vec();
     if cases.is_empty() && may_look_further {
-        cases = listed(&[Suite::Check, Suite::Full, Suite::Bench]).into_iter().filter(matches).collect();
+        cases = listed(&[Suite::Check, Suite::Full, Suite::Hangs, Suite::Bench]).into_iter().filter(matches).collect();
     }
     if cases.is_empty() {
         let families = FAMILIES.iter().map(|family| family.name).join(", ");

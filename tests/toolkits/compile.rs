@@ -47,7 +47,7 @@ impl Bench {
 
 fn job(path: &Path, flags: &[&str], route: Route) -> Job {
     let flags = flags.iter().map(ToString::to_string).collect();
-    Job { unit: Unit { name: "unit".to_owned(), source: Source::File(path.into()), flags }, arch: Arch::SM_90A, route }
+    Job { unit: Unit::new("unit", Source::File(path.into()), flags), arch: Arch::SM_90A, route }
 }
 
 #[track_caller]

@@ -11,6 +11,7 @@ use crate::support::toolkits::{ANY, trial};
 use crate::support::{cuprobe, finish};
 
 const CRASHER: &str = "errata/isshared-struct-pointer";
+const HANGER: &str = "errata/mul-chain-hang";
 
 fn compile_only(toolkit: &Toolkit, probe: &str) -> Command {
     let mut command = cuprobe();
@@ -34,6 +35,24 @@ fn a_compiler_crash_is_a_known_defect_and_hides_no_other(toolkits: &[Toolkit]) {
     let strict = results(compile_only(&toolkits[0], CRASHER).arg("--strict"), 1);
     assert_eq!(strict[0]["defect"]["fixed_in"], "13.2.51");
     assert_eq!(results(&mut compile_only(&toolkits[0], &format!("{CRASHER}/workaround")), 0)[0]["outcome"], "compiled");
+}
+
+fn a_compiler_hang_is_a_known_defect_that_only_full_waits_for(toolkits: &[Toolkit]) {
+    let is_listed = |flags: &[&str]| {
+        let listing = finish(cuprobe().args(["check", "--list", "--probe", "errata"]).args(flags)).expect_code(0);
+        listing.stdout.lines().any(|id| id == HANGER)
+    };
+    assert!(!is_listed(&[]) && is_listed(&["--full"]));
+
+    let mut command = compile_only(&toolkits[0], HANGER);
+    let both = results(command.args(["--probe", &format!("{HANGER}/workaround")]), 0);
+    assert_eq!([&both[0]["outcome"], &both[1]["outcome"]], ["known_defect", "compiled"]);
+    assert_eq!(both[0]["detail"], "the compiler did not finish within 10s");
+
+    let mut as_manifest = compile_only(&toolkits[0], &format!("kernels/{HANGER}.toml"));
+    let hurried = results(as_manifest.args(["--compile-timeout", "2"]), 1);
+    let own = hurried.iter().find(|result| result["id"] == "user/mul-chain-hang").unwrap();
+    assert_eq!([&own["outcome"], &own["detail"]], ["timeout", "the compiler did not finish within 2s"]);
 }
 
 /// nvcc's words for an unknown architecture differ between releases.
@@ -97,6 +116,11 @@ pub fn trials() -> Vec<Trial> {
             "errata::a_compiler_crash_is_a_known_defect_and_hides_no_other",
             &["13.0"],
             a_compiler_crash_is_a_known_defect_and_hides_no_other,
+        ),
+        trial(
+            "errata::a_compiler_hang_is_a_known_defect_that_only_full_waits_for",
+            &["13.0"],
+            a_compiler_hang_is_a_known_defect_that_only_full_waits_for,
         ),
         trial(
             "errata::an_erratum_for_a_newer_architecture_is_skipped",

@@ -1,7 +1,7 @@
 //! `fuzz`: the interpreter against g++, the printers against real compilers, and the search with no GPU.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cuprobe::fuzz::generate::Generator;
@@ -21,6 +21,7 @@ pub fn trials() -> Vec<Trial> {
         trial("fuzz::the_interpreter_agrees_with_gxx_under_ubsan", &["g++"], |_| agrees_with_the_host()),
         trial("fuzz::every_operation_compiles", &[ANY], |toolkits| every_operation_compiles(&toolkits[0])),
         trial("fuzz::a_crash_is_found_and_spares_its_batch", &[ANY], |toolkits| crash(&toolkits[0])),
+        trial("fuzz::a_saved_hang_keeps_its_deadline", &[ANY], |toolkits| hang(&toolkits[0])),
         trial("fuzz::batches_travel_in_a_bundle", &[ANY], |toolkits| bundle(&toolkits[0])),
     ]
 }
@@ -125,16 +126,21 @@ fn fuzz(toolkit: &Toolkit, out: &Path, configure: impl FnOnce(&mut Command) -> &
     finish(configure(command.arg("--out").arg(out)))
 }
 
-/// The real ptxas behind a script that dies on a plain 32-bit `xor`.
-fn crash(toolkit: &Toolkit) {
-    let folder = tempfile::tempdir().unwrap();
-    let (ptxas, out) = (folder.path().join("ptxas"), folder.path().join("found here"));
+/// The real ptxas behind a script that runs `mishap` on a plain 32-bit `xor`.
+fn faulty_ptxas(toolkit: &Toolkit, folder: &Path, mishap: &str) -> PathBuf {
+    let ptxas = folder.join("ptxas");
     let script = format!(
-        "#!/bin/sh\nfor file; do case $file in *.ptx) grep -q ' xor.b32' \"$file\" && kill -SEGV $$;; esac; done\nexec '{}' \"$@\"\n",
+        "#!/bin/sh\nfor file; do case $file in *.ptx) grep -q ' xor.b32' \"$file\" && {mishap};; esac; done\nexec '{}' \"$@\"\n",
         toolkit.ptxas.as_ref().unwrap().path.display(),
     );
     fs::write(&ptxas, script).unwrap();
     cuprobe::os::make_executable(&ptxas).unwrap();
+    ptxas
+}
+
+fn crash(toolkit: &Toolkit) {
+    let folder = tempfile::tempdir().unwrap();
+    let (ptxas, out) = (faulty_ptxas(toolkit, folder.path(), "kill -SEGV $$"), folder.path().join("found here"));
     let args = ["--compile-only", "--language", "ptx", "--count", "100", "--ptxas"];
     let report = fuzz(toolkit, &out, |command| command.args(args).arg(&ptxas)).expect_code(1).json();
     let [result] = &report["results"].as_array().unwrap()[..] else { panic!("one group: {report:#}") };
@@ -146,6 +152,20 @@ fn crash(toolkit: &Toolkit) {
     check.args(["check", "--compile-only", "--arch", "sm_90", "--toolkit"]).arg(&toolkit.nvcc).arg("--probe").arg(&out);
     finish(&mut check).expect_code(0);
     finish(check.arg("--ptxas").arg(&ptxas)).expect_code(1);
+}
+
+fn hang(toolkit: &Toolkit) {
+    let folder = tempfile::tempdir().unwrap();
+    let (ptxas, out) = (faulty_ptxas(toolkit, folder.path(), "sleep 60"), folder.path().join("found"));
+    let args = ["--compile-only", "--language", "ptx", "--count", "100", "--compile-timeout", "1", "--ptxas"];
+    let report = fuzz(toolkit, &out, |command| command.args(args).arg(&ptxas)).expect_code(1).json();
+    assert_eq!(report["results"][0]["outcome"], "timeout", "{report:#}");
+
+    let mut check = cuprobe();
+    check.args(["check", "--compile-only", "--arch", "sm_90", "--json", "-", "--toolkit"]).arg(&toolkit.nvcc);
+    let again = finish(check.arg("--probe").arg(&out).arg("--ptxas").arg(&ptxas)).expect_code(1).json();
+    let last = again["results"].as_array().unwrap().last().unwrap();
+    assert_eq!(last["detail"], "the compiler did not finish within 1s", "{again:#}");
 }
 
 fn bundle(toolkit: &Toolkit) {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use super::{Draft, KernelFile, PROGRAM};
 use crate::blame::Cell;
 use crate::blame::builds::Build;
-use crate::compile::{Compiled, DEFAULT_DEADLINE, FailureKind, Flags, Job, Route, Source, Supplier, Unit, ptx};
+use crate::compile::{Compiled, FailureKind, Flags, Job, Route, Source, Supplier, Unit, ptx};
 use crate::os::{self, Ending, Process};
 use crate::probes::user;
 use crate::report::CaseResult;
@@ -148,9 +148,14 @@ impl Witness {
     fn build_and_run(&self, draft: &Draft, folder: &Path) -> Result<Trial> {
         let nvcc = self.build.nvcc.as_ref().context("this machine has only the bundle's code, and not that toolkit")?;
         let flags = [self.program_flags(draft), vec!["--link".to_owned()]].concat();
-        let unit = Unit { name: PROGRAM.to_owned(), source: Source::File(folder.join(PROGRAM)), flags };
-        let program = nvcc.supply_once(&Job { unit, arch: draft.arch, route: Route::Cubin }, DEFAULT_DEADLINE).image;
+        let mut unit = Unit::new(PROGRAM, Source::File(folder.join(PROGRAM)), flags);
         let kernel_failure = self.cubins.iter().find_map(|cubin| cubin.image.as_ref().err());
+        // A kernel's own deadline leaves no time for host code, so it holds only where the same hang is expected.
+        if draft.is_inline && kernel_failure.is_some_and(|failure| failure.kind == FailureKind::Timeout) {
+            unit.deadline = draft.files.iter().find_map(|file| file.unit.deadline);
+        }
+        let deadline = nvcc.workshop().deadline_of(&unit);
+        let program = nvcc.supply_once(&Job { unit, arch: draft.arch, route: Route::Cubin }, deadline).image;
         let program = match (program, kernel_failure) {
             (Err(failure), Some(expected)) if draft.is_inline && failure.kind == expected.kind => {
                 return Ok(Trial::Failed);

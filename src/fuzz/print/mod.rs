@@ -88,7 +88,7 @@ pub fn flags(language: Language) -> Vec<String> {
 pub fn unit(name: &str, language: Language, programs: &[&Program]) -> Unit {
     let source =
         Source::Text { file_name: format!("fuzz.{}", language.extension()), text: source(language, programs).into() };
-    Unit { name: name.to_owned(), source, flags: flags(language) }
+    Unit::new(name, source, flags(language))
 }
 
 /// The variables in the order of their first assignment, which is how they are numbered in the text.

@@ -101,6 +101,7 @@ pub fn problems(suite: Suite) -> Vec<Problem> {
             for_every_kernel(FEATURES).chain(sharp).chain(normal).collect()
         }
         Suite::Full => for_every_kernel(LARGE).collect(),
+        Suite::Hangs => Vec::new(),
         Suite::Bench => BENCH_SHAPES.into_iter().flat_map(timed).collect(),
     }
 }

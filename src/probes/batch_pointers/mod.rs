@@ -171,6 +171,7 @@ fn batches(suite: Suite) -> Vec<Batch> {
         }
         // The second array is itself longer than 4 GiB.
         Suite::Full => vec![follow(((1 << 28) + 3, 1)), build(((1 << 29) + 5, 4100))],
+        Suite::Hangs => Vec::new(),
         Suite::Bench => vec![build((1 << 24, 4096)), build((1 << 28, 4096))],
     }
 }

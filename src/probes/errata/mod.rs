@@ -47,7 +47,9 @@ pub fn all() -> &'static [Arc<Erratum>] {
 
 fn cases(suite: Suite) -> Vec<Arc<dyn Case>> {
     match suite {
-        Suite::Check => all().iter().map(|erratum| erratum.clone() as _).collect(),
+        Suite::Check | Suite::Hangs => {
+            all().iter().filter(|erratum| erratum.suite() == suite).map(|erratum| erratum.clone() as _).collect()
+        }
         Suite::Full => all().iter().map(|erratum| Arc::new(erratum.workaround()) as _).collect(),
         Suite::Bench => Vec::new(),
     }
@@ -55,7 +57,7 @@ fn cases(suite: Suite) -> Vec<Arc<dyn Case>> {
 
 fn parse(id: &str) -> Option<Arc<dyn Case>> {
     id.starts_with("errata/")
-        .then(|| [Suite::Check, Suite::Full].into_iter().flat_map(cases).find(|case| case.id() == id))?
+        .then(|| [Suite::Check, Suite::Full, Suite::Hangs].into_iter().flat_map(cases).find(|case| case.id() == id))?
 }
 
 impl Erratum {
@@ -69,10 +71,16 @@ impl Erratum {
         Ok(Self { record: Record::read(&document)?, probe })
     }
 
+    /// Only a hang needs a deadline of its own.
+    fn suite(&self) -> Suite {
+        if self.probe.unit.deadline.is_some() { Suite::Hangs } else { Suite::Check }
+    }
+
     /// An ordinary case, which fails the run when it is wrong.
     fn workaround(&self) -> Probe {
         let mut probe = self.probe.clone();
         probe.id += "/workaround";
+        probe.unit.deadline = None;
         match &probe.unit.source {
             Source::Builtin(path) if probe.unit.source.is_ptx() => {
                 let text = String::from_utf8_lossy(embedded::source(path).expect("the manifest's source was read"));

@@ -22,7 +22,7 @@ pub struct Record {
     /// Public reports of the fault.
     #[serde(default)]
     pub reports: Vec<String>,
-    /// What the compiler or the driver says when the fault is a crash. Without it, the fault is a wrong result.
+    /// What the result says of a crash or a hang. Without it, the fault is a wrong result.
     pub symptom: Option<String>,
     /// The same, for a fault that is a wrong result in some releases and a crash in others.
     pub other_symptom: Option<String>,
@@ -89,7 +89,9 @@ impl Record {
         let is_said = |symptom: &String| result.detail.as_ref().is_some_and(|detail| detail.contains(symptom));
         match result.outcome {
             Outcome::Wrong => self.symptom.is_none(),
-            Outcome::CompileError | Outcome::Crash => self.symptom.iter().chain(&self.other_symptom).any(is_said),
+            Outcome::CompileError | Outcome::Crash | Outcome::Timeout => {
+                self.symptom.iter().chain(&self.other_symptom).any(is_said)
+            }
             _ => false,
         }
     }

@@ -1,5 +1,8 @@
+use std::time::Duration;
+
 use super::*;
 use crate::compile::Route;
+use crate::gpu::Fault;
 use crate::probes::user::tests::device;
 use crate::report::{Defect, Outcome};
 
@@ -114,6 +117,9 @@ fn only_the_recorded_symptom_is_a_known_defect() {
     assert_eq!(outcome(symptom, Outcome::CompileError, "Error: Broken function found"), Outcome::KnownDefect);
     assert_eq!(outcome(symptom, Outcome::CompileError, "unsupported GNU version"), Outcome::CompileError);
     assert_eq!(outcome(symptom, Outcome::Wrong, "1 of 32 elements wrong"), Outcome::Wrong);
+    let hang = "symptom = 'the compiler did not finish'";
+    assert_eq!(outcome(hang, Outcome::Timeout, "the compiler did not finish within 10s"), Outcome::KnownDefect);
+    assert_eq!(outcome(hang, Outcome::Timeout, &Fault::Timeout(Duration::from_secs(10)).to_string()), Outcome::Timeout);
     let either = "other_symptom = 'C7907'";
     assert_eq!(outcome(either, Outcome::Wrong, "1 of 32 elements wrong"), Outcome::KnownDefect);
     assert_eq!(outcome(either, Outcome::CompileError, "(C7907) Internal compiler error"), Outcome::KnownDefect);

@@ -26,6 +26,7 @@ pub fn specs(suite: Suite) -> Vec<Spec> {
     match suite {
         Suite::Check => [edges(), epilogues(), tilings(), splits(), grouped(), far(), planned()].concat(),
         Suite::Full => full(),
+        Suite::Hangs => Vec::new(),
         Suite::Bench => bench(),
     }
 }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::Read;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
@@ -60,6 +61,11 @@ impl Document {
                 error.message().replace("unknown field", "unknown key").replace("missing field", "missing key");
             self.error(error.span().filter(|span| *span != whole).unwrap_or_default(), message)
         })
+    }
+
+    pub fn deadline(&self, seconds: &Spanned<f64>) -> Result<Duration> {
+        let deadline = Duration::try_from_secs_f64(*seconds.get_ref()).ok().filter(|deadline| !deadline.is_zero());
+        deadline.ok_or_else(|| self.error(seconds.span(), "expected a number of seconds above zero"))
     }
 
     /// An error about the key or value at `span`. An empty span stands for the whole file.

@@ -27,6 +27,7 @@ pub struct ManifestKeys {
     #[serde(default)]
     pub include: Vec<Spanned<PathBuf>>,
     pub min_arch: Option<Arch>,
+    pub compile_timeout: Key<f64>,
     pub deterministic: Option<bool>,
     #[serde(default)]
     pub arg: Vec<Spanned<ArgKeys>>,

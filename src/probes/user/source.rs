@@ -43,5 +43,5 @@ pub fn unit_of(
         let file_name = copy.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Source::Text { file_name, text: (text + &appended).into() }
     };
-    Ok((Unit { name: String::new(), source, flags }, ptx_target))
+    Ok((Unit::new("", source, flags), ptx_target))
 }

@@ -56,6 +56,7 @@ fn a_mistake_is_refused_with_its_line_and_key() {
     let mistakes = [
         ("blocks = 3", "6: `blocks`: unknown key `blocks`"),
         ("shared_bytes = -1", "6: `shared_bytes`: invalid value"),
+        ("compile_timeout = 0", "6: `compile_timeout`: expected a number of seconds above zero"),
         ("min_arch = 'hopper'", "6: `min_arch`: `hopper` is not an architecture"),
         ("flags = [", "6: unclosed array"),
         ("cluster = [4]", "4: `grid`: the grid must be a whole number of clusters"),

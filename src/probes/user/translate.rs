@@ -92,6 +92,7 @@ fn translate_one(document: &Document, family: &str, files: &mut Files) -> Result
     let mut keys: ManifestKeys = document.read()?;
     let name = name_of(document, &keys.name)?;
     let id = format!("{family}/{name}");
+    let deadline = keys.compile_timeout.as_ref().map(|seconds| document.deadline(seconds)).transpose()?;
 
     let mut launch_keys = std::mem::take(&mut keys.launch);
     if launch_keys.is_empty() {
@@ -110,6 +111,7 @@ fn translate_one(document: &Document, family: &str, files: &mut Files) -> Result
     let (path, source) = (beside(document, keys.source.get_ref()), files.named(document, &keys.source)?);
     let (unit, ptx_target) = unit_of(path, &source, flags(document, &keys, files)?, &launches)
         .map_err(|message| document.error(keys.source.span(), message))?;
+    let unit = Unit { deadline, ..unit };
     // A manifest that a bundle carries is not on this machine's disk, and is selected by its id.
     let manifest = files.on_disk.then(|| document.path().to_owned());
     let deterministic = keys.deterministic.unwrap_or(true);
