@@ -4,13 +4,13 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow};
-use cuprobe::compile::{Job, Request, Route, Source, Supplier, Unit};
+use anyhow::{Context, Result};
+use cuprobe::compile::{Request, Route, Source, Supplier, Unit};
 use cuprobe::gpu::{Contender, Gpu, Program};
 use cuprobe::plan::{Arg, Buffer, BufferId, Launch};
 use cuprobe::probes::random;
 use cuprobe::report::Change;
-use cuprobe::run::{self, Options, Selection, builtin_case, native_arch};
+use cuprobe::run::{self, Builds, Options, Selection, Variant, builtin_case, native_arch};
 use cuprobe::timing::roofline::support_unit;
 use cuprobe::timing::{Method, judge, measure};
 use itertools::Itertools;
@@ -53,7 +53,7 @@ extern "C" __global__ void busy(float* sink, unsigned steps) {
 
 fn main() -> Result<()> {
     let supplier = Request::default().resolve()?.suppliers.pop().context("there is no working toolkit")?;
-    print_tally("2% more work", &against_more_work(&*supplier)?);
+    print_tally("2% more work", &against_more_work(&supplier)?);
     print_tally("the same code", &against_itself(&supplier)?);
     Ok(())
 }
@@ -87,11 +87,11 @@ fn against_itself(supplier: &Arc<dyn Supplier>) -> Result<Verdicts> {
     Ok(verdicts)
 }
 
-fn against_more_work(supplier: &dyn Supplier) -> Result<Verdicts> {
+fn against_more_work(supplier: &Arc<dyn Supplier>) -> Result<Verdicts> {
     let mut gpu = Gpu::open(0)?;
     let (arch, blocks) = (native_arch(gpu.device().arch), gpu.device().sm_count);
-    let compile =
-        |unit| supplier.supply(&Job { unit, arch, route: Route::Cubin }).image.map_err(|failure| anyhow!(failure.log));
+    let builds = Builds::new(std::slice::from_ref(supplier));
+    let compile = |unit| builds.image(Variant { supplier: 0, arch, route: Route::Cubin }, &unit);
     let source = Source::Text { file_name: "busy.cu".into(), text: BUSY_KERNEL.into() };
     let (support, busy) = (compile(support_unit())?, compile(Unit::new("busy", source, Vec::new()))?);
     let buffers = [Buffer::scratch("sink", 1024)];

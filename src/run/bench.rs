@@ -55,8 +55,7 @@ impl Station {
         let method = Method { comparisons: cases.len() * judged, ..method };
         let mut reason = None;
         for variant in self.timing_variants() {
-            let image =
-                |unit| self.builds.get(variant, &unit).image.clone().map_err(|failure| Fault::Rejected(failure.log));
+            let image = |unit| self.builds.image(variant, &unit).map_err(|log| Fault::Rejected(log.to_string()));
             let mut gpu = self.gpu.as_ref().expect("a device has its GPU").lock().unwrap();
             let ready = image(support_unit()).and_then(|support| {
                 gpu.stage(&[]).prepare_timing(&[], &support, true)?;
