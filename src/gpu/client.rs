@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 
 use super::process::Worker;
 use super::protocol::{Contender, Fault, Linked, ModuleId, Request, Samples, Settings};
-use super::{Device, Obstacle, Unavailable};
+use super::{Device, Unavailable};
 use crate::bytes::Bytes;
 use crate::compile::Image;
 use crate::plan::{Buffer, Launch, Outputs};
@@ -176,10 +176,11 @@ impl Staged<'_> {
     fn ready(&mut self) -> Result<Vec<u64>, Fault> {
         let gpu = &mut *self.gpu;
         if !gpu.worker.is_alive() {
-            let lost = |refusal| match Unavailable::here(refusal) {
-                Unavailable { obstacle: Obstacle::Interrupted, message, .. } => Fault::NotRun(message),
-                unavailable => Fault::NotRun(format!("after an earlier fault, {unavailable}")),
-            };
+            // Each program still queued would start a worker only to have it killed.
+            if crate::os::interrupted() {
+                return Err(Fault::NotRun("interrupted".into()));
+            }
+            let lost = |refusal| Fault::NotRun(format!("after an earlier fault, {}", Unavailable::here(refusal)));
             gpu.worker = Worker::open(gpu.device.ordinal, &gpu.settings).map_err(lost)?.0;
             gpu.modules.clear();
             self.addresses = None;
